@@ -4,20 +4,20 @@ import math
 import posixpath
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from nbspark.datatypes import family, plain
+from nbspark.datatypes import family
 from nbspark.engine import hive
 from nbspark.engine.layout import Layout
-from nbspark.engine.rows import BATCH_BYTES, BATCH_ROWS, INPUT, POSITION, Job, Key, Rows, Scan, T, coalesce
+from nbspark.engine.parquet import first_leaves, read_columns
+from nbspark.engine.rows import INPUT, POSITION, Job, Key, Rows, Scan, T, coalesce
 from nbspark.engine.session import Engine
-from nbspark.engine.survey import Group, file_schema, open_parquet
+from nbspark.engine.survey import Group
 from nbspark.errors import InputError
 from nbspark.storage.locations import Location
 
@@ -45,7 +45,9 @@ class Recipe:
     input: int
     stored: dict[str, str]  # the files' name for each wanted column that they hold
     keys: dict[str, tuple[str, pa.DataType]]  # the partition key and type for each that their path holds
-    dictionaries: list[str]
+    spare: set[str]  # which of POSITION and INPUT are wanted
+    dictionaries: list[int]
+    instants: dict[str, pa.DataType]  # the stored columns that may hold INT96
 
 
 def pack(files: Sequence[tuple[int, str, int]], cores: int) -> list[list[Piece]]:
@@ -72,19 +74,6 @@ def file_position(name: str) -> int:
     return zlib.crc32(name.encode()) << 31
 
 
-def _row_groups(file: pq.ParquetFile, piece: Piece) -> Iterator[tuple[int, int, int]]:
-    """The piece's row groups: each one's index, first row and batch size."""
-    first, metadata = 0, file.metadata
-    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-    total = sum(group.num_rows for group in groups)
-    for index, group in enumerate(groups):
-        if group.num_rows and piece.start <= (first + group.num_rows / 2) / total < piece.end:
-            row_bytes = max(group.total_byte_size / group.num_rows, 4 * group.num_columns)
-            batches = math.ceil(group.num_rows / min(max(BATCH_BYTES / row_bytes, 1), BATCH_ROWS))
-            yield index, first, math.ceil(group.num_rows / batches)
-        first += group.num_rows
-
-
 def _instants(array: pa.Array, dtype: pa.DataType, name: str, path: str) -> pa.Array:
     """A column with INT96 in it, whose type the schema has mended. pyarrow wraps days that are far out of range."""
     if pa.types.is_timestamp(dtype) and (pc.max(pc.abs(array.cast(pa.int64()))).as_py() or 0) > INT96_MICROSECONDS:
@@ -96,23 +85,20 @@ def _instants(array: pa.Array, dtype: pa.DataType, name: str, path: str) -> pa.A
 
 
 def _read_piece(scan: Scan, recipe: Recipe, piece: Piece) -> Iterator[pa.RecordBatch]:
-    values, wanted = hive.parse(posixpath.dirname(piece.path))[1], set(scan.sources)
+    values = hive.parse(posixpath.dirname(piece.path))[1]
     constants = {name: hive.typed(values[key], dtype) for name, (key, dtype) in recipe.keys.items()}
-    if INPUT in wanted:
+    if INPUT in recipe.spare:
         constants[INPUT] = pa.scalar(recipe.input, pa.int32())
-    with open_parquet(recipe.location.at(piece.path), recipe.dictionaries) as file:
-        schema = file_schema(file)
-        for index, first, size in _row_groups(file, piece):
-            for batch in file.iter_batches(size, [index], list(recipe.stored.values()), use_threads=False):
-                arrays = {name: pa.repeat(value, batch.num_rows) for name, value in constants.items()}
-                for name, stored in recipe.stored.items():
-                    array, dtype = batch.column(stored), schema.field(stored).type
-                    arrays[name] = array if array.type == dtype else _instants(array, dtype, stored, piece.path)
-                if POSITION in wanted:
-                    start = file_position(posixpath.basename(piece.path)) + first
-                    arrays[POSITION] = pa.array(start + np.arange(batch.num_rows))
-                first += batch.num_rows
-                yield scan.assemble(arrays, batch.num_rows)
+    location, names = recipe.location.at(piece.path), list(recipe.stored.values())
+    for first, n_rows, columns in read_columns(location, names, recipe.dictionaries, piece.start, piece.end):
+        for stored, dtype in recipe.instants.items():
+            if columns[stored].type != dtype:
+                columns[stored] = _instants(columns[stored], dtype, stored, piece.path)
+        arrays = {name: columns[stored] for name, stored in recipe.stored.items()}
+        arrays |= {name: pa.repeat(value, n_rows) for name, value in constants.items()}
+        if POSITION in recipe.spare:
+            arrays[POSITION] = pa.array(file_position(posixpath.basename(piece.path)) + first + np.arange(n_rows))
+        yield scan.assemble(arrays, n_rows)
 
 
 def read(scan: Scan, recipes: Sequence[Recipe], pieces: Iterable[Piece]) -> Iterator[pa.RecordBatch]:
@@ -127,12 +113,19 @@ class ArrowRows(Rows):
         names = {name: self.layout.spelling(group.part, name) for name in scan.sources if name not in (POSITION, INPUT)}
         stored = {name: own for name, own in names.items() if own is not None and own not in group.keys}
         keys = {name: (own, group.keys[own]) for name, own in names.items() if own in group.keys}
-        types = {own: plain(group.part.schema.field(own).type) for n, own in stored.items() if n in scan.dictionaries}
-        strings = [own for own, dtype in types.items() if family(dtype) == "string"]
-        return Recipe(group.location, group.input, stored, keys, strings)
+        schema, leaves = group.part.schema, first_leaves(group.part.schema)
+        types = {own: schema.field(own).type for own in stored.values()}
+        discrete = [own for name, own in stored.items() if name in scan.dictionaries]
+        strings = [leaves[own] for own in discrete if family(types[own]) == "string"]
+        instants = {own: dtype for own, dtype in types.items() if "timestamp[us, tz=UTC]" in str(dtype)}
+        spare = {POSITION, INPUT}.intersection(scan.sources)
+        return Recipe(group.location, group.input, stored, keys, spare, strings, instants)
 
     def run(self, scan: Scan, job: Job[T]) -> dict[Key, T]:
-        reader = partial(read, scan, [self._recipe(group, scan) for group in self.groups])
+        alike = {id(group.part): group for group in self.groups}  # a glob makes a group of each file that it matches
+        recipes = {part: self._recipe(group, scan) for part, group in alike.items()}
+        own = [replace(recipes[id(group.part)], location=group.location, input=group.input) for group in self.groups]
+        reader = partial(read, scan, own)
         files = sorted(
             (group.input, file.path, number, file.size)
             for number, group in enumerate(self.groups)

@@ -13,7 +13,7 @@ from nbspark.partitions import Partition
 
 POSITION = "\0position"  # a number for each row that every pass agrees on
 INPUT = "\0input"  # the index of the input path that the row came from
-BATCH_ROWS = 1 << 17
+BATCH_ROWS = 1 << 18
 BATCH_BYTES = 32 << 20
 
 Key = tuple[int, ...]
@@ -99,7 +99,7 @@ def coalesce(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     held: list[pa.RecordBatch] = []
     n_rows = size = 0
     for batch in batches:
-        large = batch.num_rows >= BATCH_ROWS // 4
+        large = batch.num_rows >= BATCH_ROWS // 8
         if held and (large or batch.schema != held[0].schema):
             yield from _joined(held)
             held, n_rows, size = [], 0, 0

@@ -1,26 +1,25 @@
 """The schemas of a set of Parquet files, from their footers."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from nbspark.engine import hive
 from nbspark.engine.layout import Layout, Part
 from nbspark.engine.listing import DataFile, Input
 from nbspark.engine.memory import index_columns
+from nbspark.engine.parquet import file_schema, open_parquet
 from nbspark.engine.session import Engine
-from nbspark.errors import InputError, first_line
+from nbspark.errors import InputError
 from nbspark.storage.locations import Location
 from nbspark.storage.modelfile import VERSION_KEY
 
 log = logging.getLogger(__name__)
-ON_DRIVER = 2_000  # with more files than this, tasks read the footers
+ON_DRIVER = 500  # with more files than this, tasks read the footers
 
 
 @dataclass(frozen=True)
@@ -32,66 +31,6 @@ class Group:
     files: list[DataFile]
     part: Part
     keys: dict[str, pa.DataType]  # partition columns that the files themselves do not have
-
-
-def _as_dictionaries(metadata: pq.FileMetaData, names: Collection[str]) -> list[int]:
-    """pyarrow cannot make a dictionary of delta-encoded strings, which writers of Parquet 2 fall back to."""
-    groups, wanted = [metadata.row_group(index) for index in range(metadata.num_row_groups)], set(names)
-    columns = [index for index, name in enumerate(metadata.schema.names) if name in wanted]
-    return [
-        index
-        for index in columns
-        if metadata.schema.column(index).path in wanted
-        and not any("DELTA" in name for group in groups for name in group.column(index).encodings)
-    ]
-
-
-@contextmanager
-def open_parquet(location: Location, dictionaries: Collection[str] = ()) -> Iterator[pq.ParquetFile]:
-    try:
-        with location.fs.open_input_file(location.path) as source:
-            metadata = pq.read_metadata(source) if dictionaries else None
-            yield pq.ParquetFile(
-                source,
-                metadata=metadata,
-                read_dictionary=_as_dictionaries(metadata, dictionaries) if dictionaries else None,
-                coerce_int96_timestamp_unit="us",  # nanoseconds would overflow at 9999-12-31
-                pre_buffer=not location.is_local,
-                buffer_size=1 << 18 if location.is_local else 0,
-                page_checksum_verification=True,
-            )
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        if isinstance(error, MemoryError) or (getattr(error, "errno", None) is None and "AWS Error" in str(error)):
-            raise  # not the file's fault
-        raise InputError(
-            f"Cannot read {location} as Parquet: {first_line(error)}. If it is cut short or not data, move it "
-            "out of the input; if it is in another format, give --format."
-        ) from None
-
-
-def file_schema(file: pq.ParquetFile) -> pa.Schema:
-    """The file's Arrow schema, with INT96 as the instants in UTC that Spark means by it."""
-    schema = file.schema_arrow
-    if "timestamp[us]" not in "".join(map(str, schema.types)):
-        return schema
-    physical = iter([column.physical_type for column in file.schema])
-
-    def mend(column: pa.Field) -> pa.Field:
-        dtype = column.type
-        if pa.types.is_struct(dtype):
-            return column.with_type(pa.struct([mend(child) for child in dtype]))
-        if pa.types.is_map(dtype):
-            return column.with_type(pa.map_(mend(dtype.key_field), mend(dtype.item_field)))
-        if dtype.num_fields:
-            child = mend(dtype.field(0))
-            return column if child == dtype.field(0) else column.with_type(pa.list_(child))
-        if isinstance(dtype, pa.BaseExtensionType):
-            mend(column.with_type(dtype.storage_type))
-            return column
-        instant = next(physical) == "INT96" and dtype.tz is None
-        return column.with_type(pa.timestamp("us", "UTC")) if instant else column
-
-    return pa.schema([mend(column) for column in schema], schema.metadata)
 
 
 def _footers(files: Sequence[Location]) -> list[bytes]:
