@@ -22,16 +22,15 @@ def build_zip(path: Path) -> Path:
     return path
 
 
-def ship(spark: Any, connect: bool) -> None:
+def ship(host: Any, connect: bool) -> None:
     """Local workers share the driver's packages, and a package that runs from a zip came by --py-files."""
-    owner = spark if connect else spark.sparkContext
-    if owner in _shipped or not _ROOT.is_dir() or (not connect and owner.master.split("[")[0] == "local"):
+    if host in _shipped or not _ROOT.is_dir() or (not connect and host.master.split("[")[0] == "local"):
         return
     folder = tempfile.mkdtemp(prefix="nbspark-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     archive = str(build_zip(Path(folder) / "nbspark-package.zip"))
     if connect:
-        spark.addArtifacts(archive, pyfile=True)
+        host.addArtifacts(archive, pyfile=True)
     else:
-        owner.addPyFile(archive)
-    _shipped.add(owner)
+        host.addPyFile(archive)
+    _shipped.add(host)

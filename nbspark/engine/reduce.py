@@ -3,10 +3,12 @@
 Results merge in the order of the tasks, never the order in which they finish, so a rerun gives the same bits.
 """
 
+import gc
 import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import groupby
 from types import SimpleNamespace
 from typing import Any
@@ -14,45 +16,53 @@ from typing import Any
 import pyarrow as pa
 
 from nbspark.engine.rows import Job, Key, T, merge_by_key
-from nbspark.engine.session import is_connect, watch
+from nbspark.engine.session import host_of, is_connect, watch
 
 FAN_IN = 32  # results merged in one place, so that no task and not the driver holds more as the input grows
 _RESULTS = pa.schema({"key": pa.binary(), "task": pa.int64(), "turn": pa.int64(), "part": pa.binary()})
 _RESULTS_DDL = "key binary, task long, turn long, part binary"
 
 
-def share(spark: Any, value: Any) -> Any:
+def share(host: Any, value: Any) -> Any:
     """Something with a `.value`. A broadcast is decoded once in each worker; Spark Connect has none."""
-    return SimpleNamespace(value=value) if is_connect(spark) else spark.sparkContext.broadcast(value)
+    return SimpleNamespace(value=value) if is_connect(host) else host.broadcast(value)
 
 
 @contextmanager
-def _shared(spark: Any, value: Any) -> Iterator[Any]:
-    shared = share(spark, value)
+def _shared(host: Any, value: Any) -> Iterator[Any]:
+    shared = share(host, value)
     try:
         yield shared
     finally:
-        if not is_connect(spark):
+        if not is_connect(host):
             shared.destroy()
 
 
+@cache
+def _settle() -> None:
+    """Spark collects a worker's garbage after every task, and would spend 70 ms on the imported libraries."""
+    gc.collect()
+    gc.freeze()
+
+
 def run_splits(
-    spark: Any, splits: Sequence[Any], reader: Callable[[Any], Iterator[pa.RecordBatch]], job: Job[T]
+    context: Any, splits: Sequence[Any], reader: Callable[[Any], Iterator[pa.RecordBatch]], job: Job[T]
 ) -> dict[Key, T]:
-    with _shared(spark, (reader, job)) as shared, watch(spark, job.activity):
+    with _shared(context, (reader, job)) as shared, watch(context, job.activity):
 
         def run(task: int, own: Iterable[Any]) -> Iterator[Any]:
             read, work = shared.value
             (split,) = own  # to its end, or Spark discards the worker, and the next task imports everything again
             for turn, (key, part) in enumerate(work.run(read(split))):
                 yield key, (task, turn, pickle.dumps(part))
+            _settle()
 
         def merge(entry: Any) -> Any:
             (key, task), results = entry
             parts = ((key, pickle.loads(part)) for _, _, part in sorted(results))
             return key, (task, 0, pickle.dumps(merge_by_key(parts, shared.value[1])[key]))
 
-        context, width = spark.sparkContext, len(splits)
+        width = len(splits)
         results = context.parallelize(splits, width).mapPartitionsWithIndex(run)
         while width > (1 if job.by_key else FAN_IN // 4):  # for a few small results a shuffle is not worth its time
             width = math.ceil(width / FAN_IN)
@@ -75,8 +85,8 @@ def run_frame(
     """Uses only `mapInArrow`, which Spark Connect has too. `small` means that the frame has few tasks."""
     from pyspark.sql import functions as F
 
-    spark = frame.sparkSession
-    with _shared(spark, (reader, job)) as shared, watch(spark, job.activity):
+    host = host_of(frame.sparkSession)
+    with _shared(host, (reader, job)) as shared, watch(host, job.activity):
 
         def row(key: bytes, task: int, turn: int, part: Any) -> pa.RecordBatch:
             return pa.record_batch([[key], [task], [turn], [pickle.dumps(part)]], schema=_RESULTS)

@@ -27,6 +27,10 @@ def is_connect(spark: Any) -> bool:
     return ".connect." in type(spark).__module__
 
 
+def host_of(spark: Any) -> Any:
+    return spark if is_connect(spark) else spark.sparkContext
+
+
 class Engine:
     """Starts no JVM until something asks for one."""
 
@@ -34,22 +38,32 @@ class Engine:
         check_choice("engine", options.get("engine", "spark"), ("spark", "inline"))
         self.inline = options.get("engine") == "inline"
         self._master, self._verbose, self._spark = options.get("master"), options.get("verbose", False), spark
+        self._host: Any = None
         if self.inline and self._master:
             raise InputError("--master names a Spark cluster, but --engine inline uses none. Give only one.")
 
+    def host(self) -> Any:
+        """What runs tasks: a SparkContext, or a Connect session. A session's SQL classes take seconds to load."""
+        if self._host is None:
+            self._host = host_of(self._spark) if self._spark else _host(self._master, self._verbose)
+        ship(self._host, is_connect(self._host))
+        return self._host
+
     def spark(self) -> Any:
+        host = self.host()
         if self._spark is None:
-            self._spark = _session(self._master, self._verbose)
-        ship(self._spark, is_connect(self._spark))
+            from pyspark.sql import SparkSession
+
+            self._spark = host if is_connect(host) else _running() or SparkSession.builder.getOrCreate()
         return self._spark
 
     def is_connect(self) -> bool:
         """Known without starting anything."""
-        spark = self._spark or _running()
+        spark = self._spark or self._host or _running()
         return not self.inline and (is_connect(spark) if spark else "SPARK_REMOTE" in os.environ)
 
     def cores(self) -> int:
-        return 1 if self.inline or self.is_connect() else int(self.spark().sparkContext.defaultParallelism)
+        return 1 if self.inline or self.is_connect() else int(self.host().defaultParallelism)
 
     def run(self, splits: Sequence[Any], reader: Callable[[Any], Iterator[Any]], job: Job[T]) -> dict[Key, T]:
         """One task for each split, whose batches `reader` gives."""
@@ -58,13 +72,13 @@ class Engine:
                 return merge_by_key((pair for split in progress.over(splits) for pair in job.run(reader(split))), job)
         from nbspark.engine.reduce import run_splits
 
-        return run_splits(self.spark(), splits, reader, job)
+        return run_splits(self.host(), splits, reader, job)
 
     def map_chunks(self, function: Callable[[list[Any]], list[Any]], items: Sequence[Any]) -> list[Any]:
         if self.inline or self.is_connect():
             return function(list(items))
-        with watch(self.spark(), "Reading footers"):
-            chunks = self.spark().sparkContext.parallelize(items, self.cores()).glom()
+        with watch(self.host(), "Reading footers"):
+            chunks = self.host().parallelize(items, self.cores()).glom()
             return [result for chunk in chunks.map(function).collect() for result in chunk]
 
 
@@ -80,47 +94,50 @@ def _running() -> Any:
         return None
 
 
-def _session(master: str | None, verbose: bool) -> Any:
+def _host(master: str | None, verbose: bool) -> Any:
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
-    spark, submitted = _running(), "PYSPARK_GATEWAY_PORT" in os.environ
-    if spark or submitted or SparkContext._active_spark_context or "SPARK_REMOTE" in os.environ:
-        spark = spark or (_submitted_session(verbose) if submitted else SparkSession.builder.getOrCreate())
-        if master and (is_connect(spark) or master != spark.sparkContext.master):
-            log.warning("--master %s is not used, because Spark is already set up with its own", master)
-        return spark
+    spark = _running() or ("SPARK_REMOTE" in os.environ and SparkSession.builder.getOrCreate())
+    host = host_of(spark) if spark else SparkContext._active_spark_context
+    if not host and "PYSPARK_GATEWAY_PORT" not in os.environ:
+        return _new_context(master or "local[*]", verbose)
+    host = host or _submitted_context(verbose)
+    if master and (is_connect(host) or master != host.master):
+        log.warning("--master %s is not used, because Spark is already set up with its own", master)
+    return host
+
+
+def _new_context(master: str, verbose: bool) -> Any:
+    from pyspark import SparkConf, SparkContext
+
     home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=os.path.join(home, "bin") if home else None):
         where = f"in JAVA_HOME ({home})" if home else "on the PATH"
         raise InputError(f"Spark needs Java, and there is none {where}. {JAVA_CURE}, or use --engine inline.")
-    master = master or "local[*]"
-    builder = SparkSession.builder.master(master).appName("nbspark").config("spark.ui.showConsoleProgress", "false")
+    conf = SparkConf().setMaster(master).setAppName("nbspark").set("spark.ui.showConsoleProgress", "false")
     if master.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        builder = builder.config("spark.ui.enabled", "false").config("spark.driver.host", "127.0.0.1")
-        builder = builder.config("spark.driver.bindAddress", "127.0.0.1")
+        conf.set("spark.ui.enabled", "false").set("spark.driver.host", "127.0.0.1")
+        conf.set("spark.driver.bindAddress", "127.0.0.1")
     log.info("Starting Spark on %s", master)
     with _jvm_log(verbose):
-        return builder.getOrCreate()
+        return SparkContext.getOrCreate(conf)
 
 
-def _submitted_session(verbose: bool) -> Any:
+def _submitted_context(verbose: bool) -> Any:
     """All of its settings are spark-submit's, but for the log level where nobody has configured logging."""
     from pyspark import SparkConf, SparkContext
-    from pyspark.sql import SparkSession
 
-    if SparkContext._active_spark_context or "SPARK_REMOTE" in os.environ:
-        return SparkSession.builder.getOrCreate()
     SparkContext._ensure_initialized()  # joins spark-submit's JVM, whose settings SparkConf then shows
-    conf, builder = SparkConf(), SparkSession.builder
+    conf = SparkConf()
     folder = Path(os.environ.get("SPARK_CONF_DIR") or Path(os.environ.get("SPARK_HOME", "")) / "conf")
-    named = conf.contains("spark.log.level") or "log4j" in conf.get("spark.driver.extraJavaOptions", "")
+    named = conf.contains("spark.log.level") or "log4j" in (conf.get("spark.driver.extraJavaOptions") or "")
     if not (verbose or named or (folder / "log4j2.properties").exists()):
-        builder = builder.config("spark.log.level", "WARN")
-    spark = builder.getOrCreate()
-    atexit.register(spark.stop)  # left to the JVM's own shutdown, a cluster logs errors after a good run
-    return spark
+        conf.set("spark.log.level", "WARN")
+    context = SparkContext.getOrCreate(conf)
+    atexit.register(context.stop)  # left to the JVM's own shutdown, a cluster logs errors after a good run
+    return context
 
 
 @contextmanager
@@ -148,18 +165,18 @@ def _jvm_log(verbose: bool) -> Iterator[None]:
 
 
 @contextmanager
-def watch(spark: Any, activity: str) -> Iterator[None]:
+def watch(host: Any, activity: str) -> Iterator[None]:
     """Show the progress of Spark's work, and turn a fault that a task found back into a plain error."""
     finished = threading.Event()
 
     def poll() -> None:
-        tracker = spark.sparkContext.statusTracker()
+        tracker = host.statusTracker()
         with Progress(activity) as progress:
             while not finished.wait(1):
                 if stages := [stage for stage in map(tracker.getStageInfo, tracker.getActiveStageIds()) if stage]:
                     progress.update(sum(s.numCompletedTasks for s in stages), sum(s.numTasks for s in stages))
 
-    poller = threading.Thread(target=(lambda: None) if is_connect(spark) else poll, daemon=True)
+    poller = threading.Thread(target=(lambda: None) if is_connect(host) else poll, daemon=True)
     poller.start()
     try:
         yield

@@ -1,7 +1,7 @@
 """The general path: Spark reads the rows, and hands them to the kernels through `mapInArrow`."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -18,7 +18,8 @@ from nbspark.engine.layout import Layout, Part
 from nbspark.engine.reduce import run_frame, share
 from nbspark.engine.rows import INPUT, POSITION, Job, Key, Rows, Scan, coalesce
 from nbspark.engine.rows import T as Result
-from nbspark.engine.session import watch
+from nbspark.engine.session import host_of, watch
+from nbspark.engine.spark_packing import packed, packs_of, unpacked
 from nbspark.engine.spark_types import arrow_schema, arrow_type, column_of, nullable, result_type
 from nbspark.errors import InputError, first_line
 
@@ -73,10 +74,15 @@ def witness(frame: Any, what: str, name: str) -> str | None:
     return what if found else None
 
 
-def _read(scan: Scan, types: Sequence[pa.DataType], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _read(
+    scan: Scan, types: Mapping[str, pa.DataType], packs: Sequence[Sequence[str]], batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """Batches have the packs, then the columns in `types`."""
     for batch in coalesce(batches):
-        arrays = [_restored(array, dtype) for array, dtype in zip(batch.columns, types, strict=False)]
-        yield scan.assemble(dict(zip(scan.sources, arrays, strict=False)), batch.num_rows)
+        arrays = {name: _restored(batch.column(len(packs) + i), types[name]) for i, name in enumerate(types)}
+        for index, names in enumerate(packs):
+            arrays.update(zip(names, unpacked(batch.column(index), names), strict=True))
+        yield scan.assemble(arrays, batch.num_rows)
 
 
 def _restored(array: pa.Array, dtype: pa.DataType) -> pa.Array:
@@ -132,7 +138,14 @@ class SparkRows(Rows):
 
     def run(self, scan: Scan, job: Job[Result]) -> dict[Key, Result]:
         with self._reading(scan):
-            return run_frame(self.select(scan), partial(_read, scan, self._types(scan)), job, self.small)
+            frame, types = self.select(scan), dict(zip(scan.sources, self._types(scan), strict=True))
+            fields = dict(zip([*scan.sources, "\0"], frame.schema, strict=True))
+            packs = packs_of([n for n in types if n in scan.dictionaries and fields[n].dataType == T.StringType()])
+            columns = [packed([F.col(fields.pop(name).name) for name in pack]) for pack in packs]
+            columns = [column.alias(f"pack{index}") for index, column in enumerate(columns)]
+            frame = frame.select(*columns, *(field.name for field in fields.values()))
+            types = {name: dtype for name, dtype in types.items() if name in fields}
+            return run_frame(frame, partial(_read, scan, types, packs), job, self.small)
 
     def extend(self, scan: Scan, keep: Sequence[str], fields: Sequence[pa.Field], compute: Callable[..., Any]) -> Any:
         """A lazy DataFrame of the kept columns, then `fields`, which `compute` makes from each batch of the scan."""
@@ -141,7 +154,8 @@ class SparkRows(Rows):
             selected = self.select(both)
         kept = [both.sources.index(name) for name in keep]
         types = [*(selected.schema[index].dataType for index in kept), *(result_type(f.type) for f in fields)]
-        shared, arrow_types = share(self.frame.sparkSession, compute), [arrow_type(t) for t in types[len(kept) :]]
+        shared = share(host_of(self.frame.sparkSession), compute)
+        arrow_types = [arrow_type(dtype) for dtype in types[len(kept) :]]
         sources, names = both.sources, [f"c{index}" for index in range(len(types))]
 
         def extend(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -162,6 +176,6 @@ class SparkRows(Rows):
         """Write the frame but for its column `counters`, which holds lists of `size` numbers. Returns their sums."""
         sums = Observation()
         frame = frame.observe(sums, *(F.sum(F.col(counters)[index]).alias(str(index)) for index in range(size)))
-        with plain_errors(self.what), watch(frame.sparkSession, "Scoring"):
+        with plain_errors(self.what), watch(host_of(frame.sparkSession), "Scoring"):
             frame.drop(counters).write.mode("append").parquet(uri)
         return [sums.get[str(index)] or 0 for index in range(size)]
