@@ -48,7 +48,21 @@ def as_numbers(column: pa.Array) -> Floats:
     if pa.types.is_decimal(column.type):
         column = column.cast(pa.string())  # Arrow's direct cast can miss the nearest double, and so cross a cut point
     column = column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
-    return column.to_numpy(zero_copy_only=False)
+    if not column.null_count:
+        return column.to_numpy()
+    numbers, valid = _with_validity(column)
+    bits = np.subtract(valid, 1, dtype=np.int64)  # a double of all ones is NaN
+    bits |= numbers.view(np.int64)
+    return bits.view(np.float64)
+
+
+def _with_validity(column: pa.Array) -> tuple[NDArray[Any], Ints]:
+    """Numbers with anything in place of their nulls, and 1 or 0 for each. Arrow fills nulls with a branch for each."""
+    bitmap, data = column.buffers()
+    skipped, start = divmod(column.offset, 8)
+    valid = np.unpackbits(np.frombuffer(bitmap, np.uint8, offset=skipped), count=start + len(column), bitorder="little")
+    numbers = pa.Array.from_buffers(column.type, len(column), [None, data], offset=column.offset)
+    return numbers.to_numpy(), valid[start:]
 
 
 def as_text(column: pa.Array) -> pa.Array:
@@ -91,13 +105,20 @@ def encode(column: pa.Array) -> Encoded:
         if high - low < 128:  # such as most labels: no hashing needed
             used, codes = distinct(np.subtract(numbers, low, dtype=np.intp), high - low + 1)
             return Encoded(codes, pa.array(used + low).cast(TEXT), 0)
+    is_text = column.type in (pa.string(), TEXT)
     if not pa.types.is_dictionary(column.type):
         hashable = column.type not in (pa.float16(), pa.string_view())
         column = (column if hashable else as_text(column)).dictionary_encode()
     values, indices = column.dictionary, column.indices
     if indices.null_count:
-        indices = indices.cast(pa.int64()).fill_null(len(values))
-    codes = indices.to_numpy()
+        codes, valid = _with_validity(indices)
+        codes = np.subtract(codes, len(values), dtype=np.int32, casting="unsafe")
+        codes *= valid
+        codes += len(values)
+    else:
+        codes = indices.to_numpy()
+    if is_text:  # just hashed, so the values are distinct already
+        return Encoded(codes, as_text(values), column.null_count)
     if len(values) > len(column):  # a batch carries the dictionary of its whole row group
         used, codes = distinct(codes, len(values) + 1)
         values = values.take(used[used < len(values)])
@@ -115,7 +136,9 @@ def distinct(codes: Ints, size: int) -> tuple[Ints, Ints]:
     if size > 32 * len(codes):
         return np.unique(codes, return_inverse=True)
     seen = np.zeros(size, bool)
-    seen[codes] = True
+    seen[codes[:4096]] = True
+    if not seen.all():  # a few rows show all the classes of most labels
+        seen[codes[4096:]] = True
     used = np.flatnonzero(seen)
     if len(used) == size:
         return used, codes.astype(np.intp, copy=False)

@@ -9,6 +9,8 @@ import pyarrow as pa
 from nbspark.arrays import Floats
 from nbspark.errors import InputError, listing
 from nbspark.kinds.base import Columns, Feature, Likelihood, about, safe_log
+from nbspark.kinds.terms import add_terms
+from nbspark.kinds.words import rows_at_once
 from nbspark.settings import Settings
 from nbspark.spec import Spec
 from nbspark.statistics import Statistics
@@ -16,7 +18,6 @@ from nbspark.tally import Tally
 
 log = logging.getLogger(__name__)
 CELLS = 1 << 20  # classes times rows scored at once
-CACHED_CELLS = 1 << 16  # and of those, how many take all their features' terms while they are in the cache
 FEATURES = 32  # whose look-up tables are held at once
 
 
@@ -56,14 +57,14 @@ class Classifier:
         self.inputs = [feature for feature in self.spec.features if feature.name in names]
 
     def slices(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        step = max(CELLS // len(self.classes), 512)
+        step = min(max(CELLS // len(self.classes), 512), rows_at_once(batch, self.scored))
         for start in range(0, max(batch.num_rows, 1), step):
             yield batch.slice(start, step)
 
     def joint(self, batch: pa.RecordBatch, tally: Tally) -> Floats:
         """log P(class, row) as (classes, rows), less each row's greatest. Adds what it left out to the tally."""
         columns = Columns(batch, self.spec.by_name)
-        joint = np.repeat(self.intercept[:, None], len(columns), axis=1)
+        joint = np.broadcast_to(self.intercept[:, None], (len(self.classes), len(columns))).copy()
         tally.rows += len(columns)
         for first in range(0, len(self.scored), FEATURES):
             self._add(joint, self.scored[first : first + FEATURES], columns, tally)
@@ -81,19 +82,14 @@ class Classifier:
             tally.missing[feature.name] += evidence.missing
             tally.unseen[feature.name] += evidence.unseen
             tally.looked_up[feature.name] += evidence.looked_up
-            terms += [] if evidence.log_of is None else [(evidence.log_of, feature.weight)]
-        step = max(CACHED_CELLS // len(joint), 128)
-        with np.errstate(over="ignore"):
-            for start in range(0, len(columns), step):
-                rows = slice(start, start + step)
-                block = joint[:, rows].copy()
-                for log_of, weight in terms:
-                    part = log_of(rows)
-                    block += part if weight == 1 else np.multiply(part, weight, out=part)
-                joint[:, rows] = block
+            if evidence.terms is not None:
+                with np.errstate(over="ignore"):
+                    terms.append(evidence.terms if feature.weight == 1 else evidence.terms.scaled(feature.weight))
+        add_terms(joint, terms)
 
 
 def posterior(joint: Floats) -> Floats:
     probabilities = np.exp(joint)
-    probabilities /= probabilities.sum(0)
+    # NumPy would sum a lone row in another order, and so to other bits.
+    probabilities /= probabilities.sum(0) if joint.shape[1] > 1 else probabilities.cumsum(0)[-1]
     return probabilities

@@ -10,11 +10,11 @@ import pyarrow as pa
 from nbspark.arrays import Ints, run_starts
 from nbspark.engine.rows import Accumulator, Job, Key, Rows
 from nbspark.inference import scan_for, with_label
-from nbspark.kinds.words import Text
+from nbspark.kinds.words import Text, rows_at_once
 from nbspark.spec import Spec
 from nbspark.statistics import Statistics, count_batch
 
-TASK_BYTES = 128 << 20  # a task that holds this much of a vocabulary hands it on and starts afresh
+TASK_BYTES = 64 << 20  # a task that holds this much of a vocabulary hands it on and starts afresh
 SHARDS = 8
 SHARDED_VALUES = 200_000  # smaller tables are not worth splitting
 
@@ -44,12 +44,16 @@ class CountJob(Job[Statistics]):
 
     def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[Key, Statistics]]:
         held: dict[int, Accumulator[Statistics]] = defaultdict(lambda: Accumulator(Statistics.merge))
-        for batch in batches:
+        for batch in (piece for whole in batches for piece in self._slices(whole)):
             for group, rows in by_group(batch, self.grouping):
                 held[group].add(count_batch(self.spec, rows))
             if (self.by_key or len(held) > 1) and sum(own.nbytes for own in held.values()) > TASK_BYTES:
                 yield from self._hand_on(held)
         yield from self._hand_on(held)
+
+    def _slices(self, batch: pa.RecordBatch) -> list[pa.RecordBatch]:
+        step = rows_at_once(batch, self.spec.features)
+        return [batch.slice(start, step) for start in range(0, batch.num_rows, step)]
 
     def _hand_on(self, held: dict[int, Accumulator[Statistics]]) -> Iterator[tuple[Key, Statistics]]:
         for group in list(held):

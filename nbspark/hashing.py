@@ -1,5 +1,7 @@
 """Hashes that are the same on every machine and run, and a string index built on them."""
 
+from functools import cached_property
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,16 +40,20 @@ class Vocabulary:
 
     def __init__(self, values: pa.Array) -> None:
         self.values = values
-        self._index: tuple[Hashes, Ints] | None = None
-        if len(values) > self.SMALL:
-            hashes = hash_text(values)
-            order = np.argsort(hashes)
-            if np.diff(hashes[order]).all():
-                self._index = hashes[order], order
+
+    @cached_property
+    def _index(self) -> tuple[Hashes, Ints] | None:
+        """Built where it is first used, which spares the driver the work and the broadcast its size."""
+        if len(self.values) <= self.SMALL:
+            return None
+        hashes = hash_text(self.values)
+        order = np.argsort(hashes)
+        hashes = hashes[order]
+        return (hashes, order) if np.diff(hashes).all() else None
 
     def find(self, values: pa.Array) -> Ints:
         """The position of each value, or `len(self.values)` for one that is not there."""
-        if self._index is None or not len(values):
+        if not len(values) or self._index is None:
             return positions_in(values, self.values)
         hashes, order = self._index
         wanted = hash_text(values)

@@ -26,6 +26,7 @@ class Scorer:
         self.explain = options.get("explain", 0)
         check_number("explain", self.explain, whole=True)
         self.names = pa.array(classifier.classes, pa.string())
+        self._keys = np.zeros(0, np.int32)  # the same in every batch
         self.labels = from_text(self.names, parse_type(classifier.spec.label_type))
         types = {
             "prediction": self.labels.type,
@@ -60,9 +61,9 @@ class Scorer:
             if self.explain:
                 reasons.append(self._reasons(piece, joint, chosen[rows]))
         offsets = np.arange(n_rows + 1, dtype=np.int32) * np.int32(n_classes)
-        keys = pa.DictionaryArray.from_arrays(
-            np.tile(np.arange(n_classes, dtype=np.int32), n_rows), self.names, safe=False
-        )
+        if len(self._keys) < table.size:
+            self._keys = np.tile(np.arange(n_classes, dtype=np.int32), n_rows)
+        keys = pa.DictionaryArray.from_arrays(self._keys[: table.size], self.names, safe=False)
         return [
             self.labels.take(chosen),
             pa.array(table.take(offsets[:-1] + chosen)),

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nbspark import limits
@@ -149,10 +148,12 @@ def usable_rows(spec: Spec, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, tupl
     if not usable.all():
         batch, codes, weights = batch.filter(usable), codes[usable], None if weights is None else weights[usable]
     used, codes = distinct(codes, len(label.values))
-    seen = label.values.take(used)
-    classes = sort_classes(set(seen.to_pylist()), spec)
-    position = pc.index_in(seen, value_set=pa.array(classes, seen.type)).to_numpy().astype(np.intp)
-    return batch, classes, Labels(position.take(codes), len(classes), weights), skipped
+    seen = label.values.take(used).to_pylist()
+    classes = sort_classes(set(seen), spec)
+    if tuple(seen) != classes:
+        position = {name: index for index, name in enumerate(classes)}
+        codes = np.array([position[name] for name in seen], np.intp).take(codes)
+    return batch, classes, Labels(codes, len(classes), weights), skipped
 
 
 def count_batch(spec: Spec, batch: pa.RecordBatch) -> Statistics:

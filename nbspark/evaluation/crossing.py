@@ -126,7 +126,7 @@ def _candidates(
         absent |= set(classes) - set(others.classes)
         for own in settings:
             candidates[fold].append(Candidate(Classifier(others, _fitted(own, others.classes)), classes, options))
-        if fold == filled[0] and (size := len(pickle.dumps(candidates[fold])) * len(filled)) > 2 * limits.MODEL_BYTES:
+        if fold == filled[0] and (size := _bytes_in_use(candidates[fold]) * len(filled)) > 2 * limits.MODEL_BYTES:
             raise InputError(
                 f"The models of all folds would take {size / 2**20:,.0f} MiB, past the limit of "
                 f"{limits.MODEL_BYTES / 2**19:,.0f} MiB. Use fewer --folds or --alphas, or leave out a large column."
@@ -134,6 +134,12 @@ def _candidates(
     if absent:
         log.warning("The class %s is in only one fold, so those rows count as errors", listing(sorted(absent)))
     return candidates
+
+
+def _bytes_in_use(candidates: Sequence[Candidate]) -> int:
+    """As they are sent, and the tables that a worker will derive from them."""
+    likelihoods = [own for candidate in candidates for own in candidate.classifier.likelihoods.values()]
+    return len(pickle.dumps(candidates)) + sum(own.derived.most_bytes for own in likelihoods if own.derived)
 
 
 def _fitted(settings: Settings, classes: Sequence[str]) -> Settings:

@@ -1,15 +1,17 @@
 """Documents as bags of words, from text, lists of tokens or maps of counts."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nbspark.arrays import Floats, Ints, as_numbers, as_text, distinct, encode, join_text, offsets_of
+from nbspark.arrays import Floats, Ints, as_numbers, as_text, distinct, encode, join_text, run_starts, spans
 from nbspark.datatypes import TEXT, family
 from nbspark.errors import InputError
+from nbspark.kinds.terms import CACHED_CELLS
 from nbspark.kinds.tokens import tokenize
 from nbspark.tables.counts import sum_cells
 
@@ -92,12 +94,18 @@ class Bags:
         return replace(bags, amount=amount / np.sqrt(np.bincount(bags.document, amount**2))[bags.document])
 
     def totals(self, table: Floats) -> Floats:
-        """For a (classes, words) table: each document's sum of amount times entry, as (classes, documents)."""
-        sizes = np.bincount(self.document, minlength=len(self.present))
-        filled = np.flatnonzero(sizes)
-        starts, word = offsets_of(sizes)[filled], self.word.astype(np.intp, copy=False)
-        totals = np.zeros((len(table), len(sizes)))
-        for total, entries in zip(totals, table, strict=True):
-            terms = entries.take(word, mode="clip")
-            total[filled] = np.add.reduceat(terms if self.amount is None else terms * self.amount, starts)
-        return totals
+        """For a (words, classes) table: each document's sum of amount times row, as (classes, documents)."""
+        # A document is summed in runs, and runs go in blocks that stay in the cache.
+        step = max(CACHED_CELLS // table.shape[1], 16)
+        firsts = run_starts(self.document)
+        n_runs = -(-np.diff(firsts, append=len(self.word)) // step)
+        starts = np.repeat(firsts, n_runs) + step * spans(np.zeros_like(n_runs), n_runs)
+        edges, totals = np.append(starts, len(self.word)), np.zeros((len(self.present), table.shape[1]))
+        for first, last in pairwise([*run_starts(starts // step).tolist(), len(starts)]):
+            entries = slice(edges[first], edges[last])
+            terms = table.take(self.word[entries], axis=0, mode="clip")
+            if self.amount is not None:
+                terms *= self.amount[entries, None]
+            # Runs of one document start a block apart, so no document is named twice here.
+            totals[self.document[starts[first:last]]] += np.add.reduceat(terms, starts[first:last] - edges[first])
+        return totals.T

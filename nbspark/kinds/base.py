@@ -1,7 +1,7 @@
 """What every kind of feature provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
@@ -12,8 +12,10 @@ import pyarrow as pa
 from nbspark.arrays import Encoded, Floats, Ints, as_text, encode
 from nbspark.datatypes import family, parse_type
 from nbspark.errors import InputError, check_number
+from nbspark.kinds.terms import Terms, add_terms
 from nbspark.settings import Settings
 from nbspark.tables import Labels, Table
+from nbspark.tables.derived import Derived
 
 Tables = dict[str, Any]  # a feature's tables by name; `Feature.tables` gives each one's type
 
@@ -119,23 +121,26 @@ class Columns:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What one feature says about a batch. It is worked out for a few rows at a time, which then stay in the cache."""
+    """What one feature says about a batch."""
 
-    # Log-likelihoods as (classes, rows), in an array that the caller may overwrite; None if they are all zero.
-    log_of: Callable[[slice], Floats] | None
+    terms: Terms | None  # None if it says nothing
     missing: int
     unseen: int = 0
     looked_up: int = 0  # values or words that were present
 
-    @property
-    def log(self) -> Floats | None:
-        return None if self.log_of is None else self.log_of(slice(None))
+    def log(self, n_classes: int, n_rows: int) -> Floats:
+        """The log-likelihoods as (classes, rows)."""
+        log = np.zeros((n_classes, n_rows))
+        add_terms(log, [] if self.terms is None else [self.terms])
+        return log
 
 
 class Likelihood(ABC):
     """P(feature | class), up to a factor that is the same for all classes."""
 
     feature: Feature
+    n_classes: int
+    derived: Derived | None = None
 
     @abstractmethod
     def evidence(self, columns: Columns) -> Evidence: ...
@@ -150,9 +155,8 @@ class Likelihood(ABC):
 
     def reasons(self, columns: Columns, first: Ints, second: Ints) -> tuple[Ints, pa.Array, Floats]:
         """Each term of the log-odds of class `first` against `second`: its row, value and size."""
-        log, rows = self.evidence(columns).log, np.arange(len(columns))
-        odds = np.zeros(len(rows)) if log is None else log_odds(log[first, rows], log[second, rows])
-        return rows, as_text(columns[self.feature.name]), odds
+        log, rows = self.evidence(columns).log(self.n_classes, len(columns)), np.arange(len(columns))
+        return rows, as_text(columns[self.feature.name]), log_odds(log[first, rows], log[second, rows])
 
     def why_not_generative(self) -> str | None:
         return None

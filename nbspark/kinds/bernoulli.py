@@ -16,6 +16,7 @@ from nbspark.kinds.bags import Bags
 from nbspark.kinds.base import Columns, Tables, choose, log_odds, safe_log
 from nbspark.kinds.words import Text, WordWeights, blocks
 from nbspark.settings import Settings
+from nbspark.tables.derived import tabulate
 from nbspark.tables.moments import ratio
 
 ABSENT_WORDS = "(absent words)"
@@ -56,23 +57,28 @@ class Presence(WordWeights):
     def weights(self, rows: Ints) -> Floats:
         return safe_log(self.probabilities(rows))
 
-    def _absent(self, bags: Bags, probabilities: Floats, present: Floats | float = 0.0) -> Floats:
-        """The log-likelihood of the words that each document lacks, plus `present` for each that it has."""
-        log = bags.totals(present - _log_absent(probabilities)) + self.no_words
+    def _with_absent(self, bags: Bags, rows: Ints, swaps: Floats) -> Floats:
+        """The log-likelihood of having no words, plus the row of `swaps` for each word that a document has."""
+        log = bags.totals(swaps) + self.no_words
         if self.n_certain.any():
-            log[bags.totals((probabilities >= 1).astype(np.float64)) < self.n_certain] = -np.inf
+            certain = tabulate(lambda some: np.floor(self.probabilities(some)), rows, self.n_classes)
+            log[bags.totals(certain) < self.n_certain] = -np.inf
         log[:, ~bags.present] = 0
         return log
 
-    def log_likelihood(self, bags: Bags, rows: Ints) -> Floats:
+    def _swaps(self, rows: Ints) -> Floats:
         probabilities = self.probabilities(rows)
-        return self._absent(bags, probabilities, safe_log(probabilities))
+        return safe_log(probabilities) - _log_absent(probabilities)
+
+    def log_likelihood(self, bags: Bags, rows: Ints) -> Floats:
+        return self._with_absent(bags, rows, self.derived.take(self._swaps, rows))
 
     def reasons(self, columns: Columns, first: Ints, second: Ints) -> tuple[Ints, pa.Array, Floats]:
         """One term for each word present, and one for all that are absent."""
         documents, words, odds = super().reasons(columns, first, second)
         bags, rows, _ = self._known(columns)
-        absent, every = self._absent(bags.transformed("presence"), self.probabilities(rows)), np.arange(len(columns))
+        removed = tabulate(lambda some: -_log_absent(self.probabilities(some)), rows, self.n_classes)
+        absent, every = self._with_absent(bags.transformed("presence"), rows, removed), np.arange(len(columns))
         return (
             np.concatenate([documents, every]),
             pa.concat_arrays([words, pa.repeat(pa.scalar(ABSENT_WORDS, TEXT), len(every))]),

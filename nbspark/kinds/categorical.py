@@ -15,8 +15,10 @@ from nbspark.errors import InputError, check_number, listing
 from nbspark.hashing import Vocabulary
 from nbspark.kinds import parents
 from nbspark.kinds.base import Columns, Evidence, Feature, Likelihood, Tables, choose, mutual_information, safe_log
+from nbspark.kinds.terms import Lookup
 from nbspark.settings import Settings
 from nbspark.tables import Counts, Labels, Table
+from nbspark.tables.derived import Derived
 from nbspark.tables.moments import ratio
 
 DENSE_CELLS = 1 << 20  # larger tables stay sparse, and each batch derives the rows that it needs
@@ -114,15 +116,13 @@ class Frequencies(Likelihood):
     def __init__(self, feature: Categorical, tables: Tables, settings: Settings) -> None:
         self.feature, self.settings = feature, feature.smoothing(settings)
         self.counts: Counts = tables["count"]
-        self.size = len(self.counts.values)
+        self.size, self.n_classes = len(self.counts.values), self.counts.n_classes
         self.vocabulary = Vocabulary(self.counts.values)
         self.levels = [
             parents.Level(tables[name], depth, self.counts.values, settings.backoff)
             for depth, name in enumerate(parents.TABLES[: len(feature.parents)], 1)
         ]
-        self._dense = None
-        if (self.size + 1) * self.counts.n_classes <= DENSE_CELLS:
-            self._dense = safe_log(self.probabilities(np.arange(self.size + 1)))
+        self.derived: Derived = Derived(self.size + 1, self.n_classes, DENSE_CELLS)
 
     def probabilities(self, rows: Ints, *given: Ints) -> Floats:
         """P(value | class) as (classes, rows), or given the first parents too. The row `size` is left out: it has 1."""
@@ -143,11 +143,10 @@ class Frequencies(Likelihood):
         codes = own.indices
         if self.levels:
             codes, parts = parents.combinations([*map(columns.encoded, self.feature.parents), own])
-            table = safe_log(self.probabilities(rows[parts[-1]], *self._contexts(columns, parts)))
+            table = safe_log(self.probabilities(rows[parts[-1]], *self._contexts(columns, parts))).T.copy()
         else:
-            table = safe_log(self.probabilities(rows)) if self._dense is None else self._dense[:, rows]
-        present = len(codes) - own.missing
-        return Evidence(lambda rows: table.take(codes[rows], axis=1, mode="clip"), own.missing, unseen, present)
+            table = self.derived.take(lambda some: safe_log(self.probabilities(some)), rows)
+        return Evidence(Lookup(table, codes), own.missing, unseen, len(codes) - own.missing)
 
     def _contexts(self, columns: Columns, codes: list[Ints]) -> list[Ints]:
         values = [columns.encoded(name).values for name in self.feature.parents]

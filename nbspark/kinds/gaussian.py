@@ -7,14 +7,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from nbspark.arrays import Floats, Ints, as_numbers
 from nbspark.errors import InputError
 from nbspark.kinds.base import Columns, Evidence, Feature, Likelihood, Tables, entropy_terms
+from nbspark.kinds.terms import Computed, Quadratic, Terms
 from nbspark.settings import Settings
 from nbspark.tables import Labels, Moments, Table
 
 VARIANCE_FLOOR = 1e-9  # of the feature's own overall variance, so that units never matter
+# Multiplying out (x - mean)² cancels digits as the square of a class's distance from the overall mean, in its own
+# deviations. Within this distance it costs under 1e-13 of a log-density; other features keep the square.
+NEAR = 6.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +49,7 @@ class Density(Likelihood):
     def __init__(self, feature: Measured, moments: Moments) -> None:
         self.feature, self.moments, self.overall = feature, moments, moments.overall()
         self.mean = np.where(moments["rows"] > 0, moments.mean, self.overall.mean)
+        self.n_classes = len(self.mean)
         self.constant = bool(self.overall["min"][0] == self.overall["max"][0])
 
     @abstractmethod
@@ -56,16 +62,18 @@ class Density(Likelihood):
         numbers = self.feature.numbers(columns)
         finite = np.isfinite(numbers)
         present = int(np.count_nonzero(finite))
-        gaps = present < len(numbers)
+        terms = None if self.constant else self.terms(numbers, None if present == len(numbers) else finite)
+        return Evidence(terms, len(numbers) - present, 0, present)
 
+    def terms(self, numbers: Floats, finite: NDArray[np.bool_] | None) -> Terms:
         def log_of(rows: slice) -> Floats:
-            with np.errstate(over="ignore"):
-                log = self.log_density(np.where(finite[rows], numbers[rows], self.mean[0]) if gaps else numbers[rows])
-            if gaps:
-                log[:, np.flatnonzero(~finite[rows])] = 0
+            if finite is None:
+                return self.log_density(numbers[rows])
+            log = self.log_density(np.where(finite[rows], numbers[rows], self.mean[0]))
+            log[:, np.flatnonzero(~finite[rows])] = 0
             return log
 
-        return Evidence(log_of if present and not self.constant else None, len(numbers) - present, 0, present)
+        return Computed(log_of)
 
     def describe(self, most: int) -> dict[str, Any]:
         return {
@@ -129,6 +137,26 @@ class Normal(Density):
     def _shape(self) -> tuple[Floats, Floats]:
         deviation = self.deviation()[:, None]
         return np.sqrt(0.5) / deviation, -np.log(deviation * np.sqrt(2 * np.pi))
+
+    def terms(self, numbers: Floats, finite: NDArray[np.bool_] | None) -> Terms:
+        if self._polynomial is not None and len(numbers):
+            coefficients, centre, scale = self._polynomial
+            low, high = float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))
+            if np.isinf(low) or np.isinf(high):
+                low, high = float(numbers[finite].min(initial=centre)), float(numbers[finite].max(initial=centre))
+            if not max(centre - low, high - centre) * scale > 1e100:  # where infinite terms could meet
+                return Quadratic(coefficients, numbers, None if finite is None else finite.view(np.int8), centre, scale)
+        return super().terms(numbers, finite)
+
+    @cached_property
+    def _polynomial(self) -> tuple[Floats, float, float] | None:
+        """The log-density in powers of (x - centre) * scale."""
+        (scales, peak), centre = self._shape, float(self.overall.mean[0])
+        offset, scale = (self.mean[:, None] - centre) * scales, float(scales.min())
+        if not 2 * np.square(offset).max() <= NEAR**2:
+            return None
+        relative = scales / scale
+        return np.hstack([peak - offset**2, 2 * offset * relative, -(relative**2)]), centre, scale
 
     def random(self, classes: Ints, rng: np.random.Generator) -> Floats:
         return rng.normal(self.mean[classes], self.deviation()[classes])

@@ -1,7 +1,8 @@
 """What the text kinds share: options, counting, pruning, and scoring as a sum over the words present."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, ClassVar
@@ -16,13 +17,17 @@ from nbspark.datatypes import TEXT
 from nbspark.errors import InputError, check_choice, check_number
 from nbspark.hashing import Vocabulary
 from nbspark.kinds.bags import Bags
-from nbspark.kinds.base import Columns, Evidence, Likelihood, Tables, entropy_terms, log_odds
+from nbspark.kinds.base import Columns, Evidence, Feature, Likelihood, Tables, entropy_terms, log_odds
 from nbspark.kinds.categorical import DENSE_CELLS, Smoothed
 from nbspark.kinds.stop_words import ENGLISH
+from nbspark.kinds.terms import Computed
 from nbspark.kinds.tokens import tokenize
 from nbspark.settings import Settings
 from nbspark.tables import Counts, Labels, Table
+from nbspark.tables.derived import Derived, tabulate
 from nbspark.tables.moments import ratio
+
+TEXT_BYTES = 12 << 20
 
 
 def blocks(counts: Counts) -> Iterator[Ints]:
@@ -124,6 +129,12 @@ class Text(Smoothed):
         return ratio(np.bincount(counts.row, cells, len(frequency)) - margins, whole)
 
 
+def rows_at_once(batch: pa.RecordBatch, features: Iterable[Feature]) -> int:
+    """How many rows a kernel should take, since the work arrays for text are some twenty times its size."""
+    size = sum(batch.column(own.name).nbytes * own.ngrams for own in features if isinstance(own, Text))
+    return max(math.ceil(batch.num_rows / max(math.ceil(size / TEXT_BYTES), 1)), 1)
+
+
 class WordWeights(Likelihood):
     """A document's log-likelihood is the sum of its words' weights."""
 
@@ -134,8 +145,9 @@ class WordWeights(Likelihood):
         self.feature, self.settings = feature, feature.smoothing(settings)
         self.counts: Counts = tables["count"]
         self.documents: Floats = tables["documents"].by_class
-        self.size = len(self.counts.values)
+        self.size, self.n_classes = len(self.counts.values), self.counts.n_classes
         self.vocabulary = Vocabulary(self.counts.values)
+        self.derived: Derived = Derived(self.size + 1, self.n_classes, 4 * DENSE_CELLS)
 
     @abstractmethod
     def probabilities(self, rows: Ints) -> Floats:
@@ -152,7 +164,7 @@ class WordWeights(Likelihood):
         return known, rows, len(bags.word) - len(known.word)
 
     def log_likelihood(self, bags: Bags, rows: Ints) -> Floats:
-        return bags.totals(self.weights(rows))
+        return bags.totals(self.derived.take(self.weights, rows))
 
     def evidence(self, columns: Columns) -> Evidence:
         bags, rows, unseen = self._known(columns)
@@ -160,14 +172,14 @@ class WordWeights(Likelihood):
         if not self.size:
             return Evidence(None, missing, unseen, looked_up)
         log = self.log_likelihood(bags.transformed(self.feature.transform), rows)
-        return Evidence(lambda rows: log[:, rows], missing, unseen, looked_up)
+        return Evidence(Computed(lambda rows: log[:, rows]), missing, unseen, looked_up)
 
     def reasons(self, columns: Columns, first: Ints, second: Ints) -> tuple[Ints, pa.Array, Floats]:
         """One term for each word."""
         bags, rows, _ = self._known(columns)
         bags = bags.summed().transformed(self.feature.transform)
-        table, document = self.weights(rows), bags.document
-        odds = log_odds(table[first[document], bags.word], table[second[document], bags.word])
+        table, document = tabulate(self.weights, rows, self.n_classes), bags.document
+        odds = log_odds(table[bags.word, first[document]], table[bags.word, second[document]])
         return document, bags.words.take(bags.word), odds if bags.amount is None else odds * bags.amount
 
     def describe(self, most: int) -> dict[str, Any]:

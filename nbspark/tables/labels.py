@@ -20,7 +20,12 @@ class Labels:
         return Labels(self.codes[rows], self.n_classes, None if self.weights is None else self.weights[rows])
 
     def totals(self) -> Floats:
-        return np.bincount(self.codes, self.weights, self.n_classes).astype(np.float64)
+        totals = self.sizes if self.weights is None else np.bincount(self.codes, self.weights, self.n_classes)
+        return totals.astype(np.float64)
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.bincount(self.codes, minlength=self.n_classes)
 
     @cached_property
     def narrow(self) -> Ints:
@@ -33,5 +38,4 @@ class Labels:
         One radix sort serves every numeric column of the batch.
         """
         order = np.argsort(self.codes.astype(np.uint8 if self.n_classes <= 256 else np.uint16), kind="stable")
-        sizes = np.bincount(self.codes, minlength=self.n_classes)
-        return order, sizes, None if self.weights is None else self.weights[order]
+        return order, self.sizes, None if self.weights is None else self.weights[order]

@@ -40,13 +40,13 @@ class Moments:
         """Moments of the finite numbers, by two passes: the mean, then deviations from it."""
         order, sizes, weights = labels.by_class
         numbers = numbers.take(order, mode="clip")  # which skips the check of bounds
-        finite = np.isfinite(numbers)
-        if not finite.all():
-            sizes = np.diff(np.searchsorted(np.flatnonzero(finite), offsets_of(sizes)))
-            numbers, weights = numbers[finite], None if weights is None else weights[finite]
+        if not (finite := np.isfinite(numbers)).all():
+            kept = np.flatnonzero(finite)
+            sizes = np.diff(np.searchsorted(kept, offsets_of(sizes)))
+            numbers, weights = numbers.take(kept, mode="clip"), None if weights is None else weights[kept]
         data, present = np.zeros((len(FIELDS), labels.n_classes)), sizes > 0
         sizes = sizes[present]
-        starts = offsets_of(sizes)[:-1]
+        starts = sizes.cumsum() - sizes
 
         def total(terms: Floats) -> Floats:
             return np.add.reduceat(terms if weights is None else terms * weights, starts)
@@ -54,8 +54,12 @@ class Moments:
         with np.errstate(over="ignore", invalid="ignore"):
             weight, squared = (sizes, sizes) if weights is None else (np.add.reduceat(weights, starts), total(weights))
             low, high = np.minimum.reduceat(numbers, starts), np.maximum.reduceat(numbers, starts)
-            mean = np.clip(total(numbers) / weight, low, high)
-            numbers -= np.repeat(mean, sizes)
+            mean = np.minimum(np.maximum(total(numbers) / weight, low), high)
+            if len(numbers) > 4096 * len(sizes):  # so few classes that a loop is quicker than a second array
+                for start, size, own in zip(starts, sizes, mean, strict=True):
+                    numbers[start : start + size] -= own
+            else:
+                numbers -= mean.repeat(sizes)
             residual = total(numbers) / weight
             m2 = np.maximum(total(np.square(numbers, out=numbers)) - weight * residual**2, 0)
         data[:, present] = sizes, weight, squared, mean, residual, m2, low, high
@@ -64,7 +68,12 @@ class Moments:
     @classmethod
     def merge(cls, parts: Sequence["Moments"]) -> "Moments":
         """Chan's update for many parts at once. It only adds squares, so M2 cannot go negative."""
-        rows, weight, squared, mean, residual, m2, low, high = np.stack([part.data for part in parts], axis=1)
+        return cls._pooled(np.stack([part.data for part in parts], axis=1))
+
+    @classmethod
+    def _pooled(cls, data: Floats) -> "Moments":
+        """From (fields, parts, classes)."""
+        rows, weight, squared, mean, residual, m2, low, high = data
         present, total = rows > 0, weight.sum(0)
         low = np.where(present.any(0), low.min(0, where=present, initial=np.inf), 0)
         high = np.where(present.any(0), high.max(0, where=present, initial=-np.inf), 0)
@@ -78,7 +87,7 @@ class Moments:
 
     def overall(self) -> "Moments":
         """All classes as one."""
-        return Moments.merge([Moments.empty(1), *(Moments(column[:, None]) for column in self.data.T)])
+        return self._pooled(self.data[:, :, None])
 
     @property
     def mean(self) -> Floats:

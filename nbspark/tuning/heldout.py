@@ -119,7 +119,6 @@ class HeldOut:
         terms = np.zeros((len(self.classes), self.rows), np.float32)
         for part, rows, tables in zip(parts, self._folds, self._counted[1], strict=True):
             feature.check(tables)
-            if (log := feature.likelihood(tables, settings).evidence(part).log) is not None:
-                log = np.maximum(log, -1e300)
-                terms[:, rows] = np.maximum(log - log.max(0), -_FARTHEST)
+            log = np.maximum(feature.likelihood(tables, settings).evidence(part).log(len(terms), len(rows)), -1e300)
+            terms[:, rows] = np.maximum(log - log.max(0), -_FARTHEST)
         return terms
