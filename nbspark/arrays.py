@@ -81,9 +81,11 @@ def as_text(column: pa.Array) -> pa.Array:
         text = column.cast(pa.timestamp("us"), safe=False).cast(TEXT)
         return pc.replace_substring_regex(pc.replace_substring(text, " ", "T"), r"\.0+$", "")
     try:
-        return column.cast(TEXT)
+        text = column.cast(TEXT)
+        text.validate(full=True)  # neither Parquet's readers nor Spark check what a string holds
     except pa.ArrowInvalid:
         raise InputError("holds bytes that are not UTF-8 text. Convert it, or leave it out with --ignore.") from None
+    return text
 
 
 def from_text(text: pa.Array, dtype: pa.DataType) -> pa.Array:

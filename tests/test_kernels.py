@@ -124,3 +124,27 @@ def test_a_category_that_is_not_utf8_cannot_shift_its_neighbours(spark):
     frame = spark.sql("SELECT CAST(X'61FF62' AS STRING) AS a, 'x' AS b, 'y' AS c, id AS y FROM range(2)")
     with pytest.raises(InputError, match="'a', 'b'.* not UTF-8"):
         nbspark.train(frame, "y")
+
+
+@pytest.mark.parametrize(("label", "kind"), [("y", "categorical"), ("y", "multinomial"), ("s", "categorical")])
+def test_latin1_in_a_string_column_is_refused_by_name(reader, label, kind, tmp_path):
+    good = pa.table({"s": ["über", "a", "a", "b"], "y": ["0", "1", "0", "1"]})
+    latin1 = pa.array([own.encode("latin-1") for own in good["s"].to_pylist()]).view(pa.string())
+    pq.write_table(good.set_column(0, "s", latin1), tmp_path / "bad.parquet")
+    features = {"s" if label == "y" else "y": kind}
+    with pytest.raises(InputError, match=r"'s'.* not UTF-8"):
+        nbspark.train(tmp_path / "bad.parquet", label, features=features, **reader)
+    with pytest.raises(InputError, match=r"'s'.* not UTF-8"):
+        nbspark.evaluate(nbspark.train(good, label, features=features), tmp_path / "bad.parquet", **reader)
+
+
+def test_spark_gives_blas_and_arrow_one_thread_in_a_task(spark):
+    """The kernels set no limit of their own, and rely on this."""
+
+    def threads(_):
+        import pyarrow
+        from threadpoolctl import threadpool_info
+
+        return {pyarrow.cpu_count(), *(pool["num_threads"] for pool in threadpool_info())}
+
+    assert spark.sparkContext.parallelize([0], 1).map(threads).collect() == [{1}]

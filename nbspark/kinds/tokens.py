@@ -62,7 +62,7 @@ def _strings(offsets: Ints, data: Any) -> pa.Array:
 def _unicode_tokens(pieces: pa.Array) -> tuple[Ints, pa.Array]:
     """How many tokens each piece has, and the tokens."""
     # One call for all pieces, which hold no spaces. Older pyarrow does not compose in NFC, and none has final sigma.
-    joined = str(text_bytes(join_text(pieces, pa.scalar("", TEXT), separator=" "))[1], "utf-8", "replace")
+    joined = str(text_bytes(join_text(pieces, pa.scalar("", TEXT), separator=" "))[1], "utf-8")
     folded = unicodedata.normalize("NFC", unicodedata.normalize("NFC", joined).lower())
     text = pc.split_pattern(pa.array([folded], TEXT), " ").flatten()[:-1]
     text = pc.replace_substring_regex(text, r"[^\pL\pN\pM][^\pL\pN]*|^\pM[^\pL\pN]*", " ")
