@@ -122,7 +122,7 @@ def test_categories_cross_from_the_jvm_unchanged(spark, tmp_path):
 
 def test_a_category_that_is_not_utf8_cannot_shift_its_neighbours(spark):
     frame = spark.sql("SELECT CAST(X'61FF62' AS STRING) AS a, 'x' AS b, 'y' AS c, id AS y FROM range(2)")
-    with pytest.raises(InputError, match="'a', 'b'.* not UTF-8"):
+    with pytest.raises(InputError, match=r"'a', 'b'.* not UTF-8"):
         nbspark.train(frame, "y")
 
 
