@@ -1,33 +1,42 @@
 """Time nbspark beside its peers in one run, and check that their answers agree. Run nothing else meanwhile.
 
-Times are medians, with the number of runs in brackets. "> 20 s" means that MLlib was stopped there, unfinished.
+Times are medians, with the number of runs in brackets. "> 90 s" means that MLlib was stopped there, unfinished.
 """
 
 import argparse
 import os
 import platform
+import shutil
 import sys
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pyspark
 from bench import mllib, peers
-from bench.measure import median, patiently, submit
+from bench.measure import median, patiently, pooled, profiled, submit
 from bench.workloads import VOCABULARY, WORKLOADS, generate, table
 from pyspark.sql import SparkSession
 
 import nbspark
+from nbspark.engine.parquet import read_columns
+from nbspark.scorer import Scorer
+from nbspark.statistics import Statistics, count_batch
+from nbspark.storage.atomic import start_sync, sync
 
 ROOT = Path(__file__).resolve().parent.parent
 HEADLINE = ("mixed", "numeric", "text")  # MLlib always runs to the end on these
-SECTIONS = [*WORKLOADS, "peers", "commands", "submit"]
+WARM = ("peers", "commands", "growth")
+SECTIONS = [*WORKLOADS, *WARM, "profile", "submit"]
 MLLIB_MEMORY = "8g"
 CHECKED_ROWS = 5_000
+SAMPLE_ROWS = 50_000
 
 
 def row(*cells):
@@ -45,18 +54,22 @@ def require(condition, what):
         sys.exit(f"The answers disagree: {what}")
 
 
-def first_rows(folder):
-    return pa.table(next(pq.ParquetFile(min(folder.glob("*.parquet"))).iter_batches(CHECKED_ROWS)))
+def first_rows(folder, n_rows):
+    return ds.dataset(folder).head(n_rows, use_threads=False)
 
 
 class Benchmark:
     def __init__(self, arguments):
         self.folder, self.patience = arguments.folder.resolve(), arguments.patience
-        self.scale, self.repeats = (0.01, 1) if arguments.quick else (1, 5)
+        self.scale, self.repeats, self.few = (0.01, 1, 1) if arguments.quick else (1, 5, 3)
+        self.output = self.folder / "scores"
         self.ours, self.theirs = {}, {}
 
     def data(self, name):
-        return generate(WORKLOADS.get(name, VOCABULARY), self.folder / name, self.scale)
+        folder = generate(WORKLOADS.get(name, VOCABULARY), self.folder / name, self.scale)
+        for file in {file.stat().st_ino: file for file in folder.glob("*.parquet")}.values():
+            file.read_bytes()  # into the page cache, so that no contender pays for the disk
+        return folder
 
     def start(self):
         began = time.perf_counter()
@@ -67,42 +80,52 @@ class Benchmark:
         self.spark.sparkContext.setLogLevel("OFF")
         for name in ("mixed", "text"):  # so that neither side pays for loading classes or compiling hot code
             small = generate(WORKLOADS[name], self.folder / f"warm-{name}", 0.01)
-            mllib.score(self.spark, mllib.train(self.spark, small), small, self.folder / "their-scores")
+            mllib.score(self.spark, mllib.train(self.spark, small), small, self.output)
             for reader in ("arrow", "spark"):
                 model = nbspark.train(small, reader=reader, **WORKLOADS[name].options)
-            nbspark.score(model, small, self.folder / "scores", keep=["id"])
+            self.score(model, small, 1)
 
-    def train(self, name, **options):
+    def train(self, name, repeats, **options):
         data = self.data(name)
-        return median(lambda: nbspark.train(data, **WORKLOADS[name].options, **options), self.repeats)
+        return median(lambda: nbspark.train(data, **WORKLOADS[name].options, **options), repeats)
+
+    def score(self, model, data, repeats, **options):
+        return median(lambda: nbspark.score(model, data, self.output, keep=["id"], **options), repeats, self.output)
 
     def workload(self, name):
         workload, data, spark = WORKLOADS[name], self.data(name), self.spark
-        self.ours[name] = train = self.train(name)
-        repeats = min(self.repeats, 3)
-        score = median(lambda: nbspark.score(train.result, data, self.folder / "scores", keep=["id"]), repeats)
-        require(score.result["rows"] == train.result.summary["rows"] > 0, "rows scored and rows counted")
+        self.ours[name] = train = self.train(name, self.repeats)
+        score = self.score(train.result, data, self.few)
+        n_rows = score.result["rows"]
+        require(n_rows == train.result.summary["rows"] > 0, "rows scored and rows counted")
 
-        def patience(ours):
-            return None if name in HEADLINE or not self.patience else max(self.patience, 1.5 * ours.seconds)
+        def theirs(action, ours, output=None):
+            patience = None if name in HEADLINE or not self.patience else max(self.patience, 1.5 * ours.seconds)
+            return patiently(spark, action, self.few, patience, output)
 
-        theirs = patiently(spark, lambda: mllib.train(spark, data, bool(workload.nulls)), repeats, patience(train))
-        self.theirs[name], their_score, agree = theirs, ["", ""], ""
-        if not theirs.stopped:
-            output = self.folder / "their-scores"
-            timing = patiently(spark, lambda: mllib.score(spark, theirs.result, data, output), repeats, patience(score))
-            their_score, rows = [timing, timing.times(score)], first_rows(data)[:1000]
-            pq.write_table(rows, self.folder / "check.parquet")
-            expected = mllib.scores(spark.read.parquet(str(self.folder / "check.parquet")), theirs.result).collect()
-            share = np.mean(
-                train.result.transform(rows)["prediction"].to_numpy() == [own.prediction for own in expected]
-            )
-            # MLlib's model is not quite the same one: it imputes nulls, and smooths all string columns as one.
-            require(share > (0.97 if name in HEADLINE else 0.8), f"{name}: only {share:.1%} of predictions are MLlib's")
-            agree = f"{share:.1%}"
+        self.theirs[name] = their_train = theirs(lambda: mllib.train(spark, data, bool(workload.nulls)), train)
+        model, their_model = train.result, their_train.result
+        if their_train.stopped:  # a model of a sample is no larger, so scoring with it can only flatter MLlib
+            sample = self.folder / "sample.parquet"
+            pq.write_table(first_rows(data, min(SAMPLE_ROWS, n_rows // 50)), sample)
+            model = nbspark.train(sample, **workload.options)
+            their_model = mllib.train(spark, sample, bool(workload.nulls), is_sample=True)
+        their_score = theirs(lambda: mllib.score(spark, their_model, data, self.output), score, self.output)
+        share = self.agreement(model, their_model, first_rows(data, 1000))
+        # MLlib's model is not quite the same one: it imputes nulls, and smooths all string columns as one.
+        require(share > (0.97 if name in HEADLINE else 0.8), f"{name}: only {share:.1%} of predictions are MLlib's")
         size = sum(file.stat().st_size for file in data.glob("*.parquet"))
-        shape = f"{score.result['rows']:,} rows, {size / 1e6:,.0f} MB"
-        row(workload.title, shape, train, theirs, theirs.times(train), score, *their_score, agree)
+        row(
+            *(workload.title, f"{n_rows:,} rows, {size / 1e6:,.0f} MB"),
+            *(train, their_train, their_train.times(train)),
+            *(score, their_score, their_score.times(score), f"{share:.1%}"),
+        )
+
+    def agreement(self, model, their_model, rows):
+        pq.write_table(rows, self.folder / "check.parquet")
+        mllib.score(self.spark, their_model, self.folder / "check.parquet", self.output)
+        expected = pq.read_table(self.output).sort_by("id")["prediction"].to_numpy()
+        return np.mean(model.transform(rows)["prediction"].to_numpy() == expected)
 
     def peers(self):
         data, ours = self.data("mixed"), self.ours["mixed"]
@@ -118,12 +141,12 @@ class Benchmark:
                 require(counts[own["name"]] == {(v, c): n for v, ns in cells for c, n in enumerate(ns) if n}, "counts")
             else:
                 require(np.allclose(own["mean"], means[own["name"]], atol=1e-9), "DuckDB's means")
-        learnt, rows = median(lambda: peers.scikit_learn(data), 1), first_rows(data)
+        learnt, rows = median(lambda: peers.scikit_learn(data), 1), first_rows(data, CHECKED_ROWS)
         actual = nbspark.merge([ours.result], variance="population").transform(rows)["probabilities"]
         actual = actual.combine_chunks().items.to_numpy().reshape(len(rows), -1)
         require(np.allclose(actual, learnt.result(len(rows)), atol=1e-6), "scikit-learn's posteriors")
         learnt.result = None
-        general = self.train("mixed", reader="spark")
+        general = self.train("mixed", self.repeats, reader="spark")
         require(general.result.describe()["counts"] == ours.result.describe()["counts"], "the two readers")
         titles = ("Decoding alone", "DuckDB group-by", "pandas and scikit-learn", "nbspark, spark reader", "MLlib")
         for title, timing in zip(titles, (decode, grouped, learnt, general, self.theirs["mixed"]), strict=True):
@@ -132,9 +155,9 @@ class Benchmark:
     def commands(self):
         data, ours, options = self.data("mixed"), self.ours["mixed"], WORKLOADS["mixed"].options
         heading("On the mixed table", "Time", "Beside")
-        evaluation = median(lambda: nbspark.evaluate(ours.result, data), min(self.repeats, 3))
+        evaluation = median(lambda: nbspark.evaluate(ours.result, data), self.few)
         row("evaluate", evaluation, "")
-        folds = median(lambda: nbspark.cross_validate(data, folds=10, **options), min(self.repeats, 3))
+        folds = median(lambda: nbspark.cross_validate(data, folds=10, **options), self.few)
         row(
             "cross-validate, 10 folds",
             folds,
@@ -152,25 +175,53 @@ class Benchmark:
             f"{merge.seconds / self.startup:.2f}× starting Spark ({self.startup:.1f} s)",
         )
 
+    def growth(self):
+        """The two sizes take turns, so that a slow spell of the machine falls on both."""
+        names, model = ("mixed", "large"), self.ours["mixed"].result
+        jobs = {
+            "Train": lambda name: self.train(name, 1),
+            "Score and write": lambda name: self.score(model, self.data(name), 1),
+        }
+        heading("Job", *(WORKLOADS[name].title for name in names), "Ratio")
+        for title, job in jobs.items():
+            turns = [[job(name) for name in names] for _ in range(self.few)]
+            small, large = map(pooled, zip(*turns, strict=True))
+            row(title, small, large, large.times(small))
+
+    def profile(self):
+        parts = {
+            "Decoding": [read_columns],
+            "Kernel": [count_batch, Statistics.merge, Scorer.score],
+            "Writing": [pq.ParquetWriter.write_batch, start_sync, sync],
+        }
+        heading("On one core, with no Spark", "Time", *parts, "The rest")
+        for name in HEADLINE:
+            model, data = self.train(name, 1, engine="inline").result, self.data(name)
+            shutil.rmtree(self.output, ignore_errors=True)
+            for title, job in (("train", partial(self.train, name)), ("score", partial(self.score, model, data))):
+                seconds, shares = profiled(partial(job, 1, engine="inline"), *parts.values())
+                shares = (f"{share:.0%}" for share in (*shares, 1 - sum(shares)))
+                row(f"{WORKLOADS[name].title}: {title}", f"{seconds:.2f} s", *shares)
+
     def submit(self):
-        model, scores = self.folder / "model", self.folder / "scores"
+        model = self.folder / "model"
         heading("Whole spark-submit", "Time", "MLlib's over ours", "Peak MB: JVM", "Driver", "Worker")
         theirs = submit("--driver-memory", MLLIB_MEMORY, ROOT / "scripts/bench/mllib.py", self.data("mixed"))
-        row("MLlib: train, mixed table", theirs, "", *theirs.result.values())
-        for name in ("mixed", "large", "vocabulary"):
+        row("Mixed table: MLlib's training", theirs, "", *theirs.result.values())
+        for name in ("mixed", "large", "wide", "classes", "values", "text", "vocabulary"):
             data, workload = self.data(name), WORKLOADS.get(name, VOCABULARY)
-            kinds = ["--feature", "text=multinomial"] if workload.vocabulary else []
-            train = submit(
-                ROOT / "jobs/train.py", "--input", data, "--label", "y", "--ignore", "id", "--model", model, *kinds
+            options = ["--input", data, "--model", model, "--label", "y", "--ignore", "id"]
+            options += ["--feature", "text=multinomial"] if workload.vocabulary else []
+            train = pooled(
+                [submit(ROOT / "jobs/train.py", *options) for _ in range(self.few if name == "mixed" else 1)]
             )
-            title = workload.title.lower()
-            if kinds:
-                title += f" ({nbspark.load(model).describe(1)['features'][0]['n_values']:,} words)"
-            row(f"Train, {title}", train, theirs.times(train) if name == "mixed" else "", *train.result.values())
-            score = submit(
-                ROOT / "jobs/score.py", "--model", model, "--input", data, "--output", scores, "--keep", "id"
-            )
-            row(f"Score, {title}", score, "", *score.result.values())
+            title = workload.title
+            if workload is VOCABULARY:
+                title = f"{nbspark.load(model).describe(1)['features'][0]['n_values']:,} words"
+            row(f"{title}: train", train, theirs.times(train) if name == "mixed" else "", *train.result.values())
+            shutil.rmtree(self.output, ignore_errors=True)
+            score = submit(ROOT / "jobs/score.py", *options[:4], "--output", self.output, "--keep", "id")
+            row(f"{title}: score", score, "", *score.result.values())
 
 
 def main():
@@ -178,12 +229,12 @@ def main():
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)} (default: all)")
     parser.add_argument("--quick", action="store_true", help="a hundredth of the rows: shows that it runs, not speed")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/benchmark", help="for about 12 GB of data, kept")
-    parser.add_argument("--patience", type=float, default=20, help="seconds given to MLlib beyond the headline; 0: all")
+    parser.add_argument("--patience", type=float, default=90, help="seconds for each MLlib job; 0: no limit")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no section {unknown.pop()!r}")
     sections = set(arguments.sections or SECTIONS)
-    sections |= {"mixed"} if sections & {"peers", "commands"} else set()
+    sections |= {"mixed"} if sections.intersection(WARM) else set()
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
     warnings.filterwarnings("ignore", module="pyspark")
     print(
@@ -199,12 +250,13 @@ def main():
         heading("Workload", "Size", "Train", "MLlib", "Ratio", "Score and write", "MLlib", "Ratio", "Same class")
         for name in names:
             benchmark.workload(name)
-        for name in ("peers", "commands"):
+        for name in WARM:
             if name in sections:
                 getattr(benchmark, name)()
         benchmark.spark.stop()
-    if "submit" in sections:
-        benchmark.submit()
+    for name in ("profile", "submit"):
+        if name in sections:
+            getattr(benchmark, name)()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Clocks and memory gauges."""
 
+import cProfile
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -31,19 +33,26 @@ class Timing:
         return f"{'> ' * self.stopped}{self.seconds / ours.seconds:.1f}×"
 
 
-def median(action, repeats: int) -> Timing:
+def median(action, repeats: int, output: Path | None = None) -> Timing:
+    """What an earlier run left in `output` is removed before the clock starts."""
     times, result = [], None
     while len(times) < repeats and sum(times) < BUDGET:
+        if output:
+            shutil.rmtree(output, ignore_errors=True)
         result, start = None, time.perf_counter()
         result = action()
         times.append(time.perf_counter() - start)
     return Timing(statistics.median(times), len(times), result)
 
 
-def patiently(spark, action, repeats: int, patience: float | None) -> Timing:
+def pooled(timings: list[Timing]) -> Timing:
+    return Timing(statistics.median(own.seconds for own in timings), len(timings), timings[-1].result)
+
+
+def patiently(spark, action, repeats: int, patience: float | None, output: Path | None = None) -> Timing:
     """Like `median`, but Spark's jobs are cancelled after `patience` seconds, which is then a lower bound."""
     if patience is None:
-        return median(action, repeats)
+        return median(action, repeats, output)
     done, start = threading.Event(), time.perf_counter()
 
     def cancel():
@@ -55,7 +64,7 @@ def patiently(spark, action, repeats: int, patience: float | None) -> Timing:
     watcher = threading.Thread(target=cancel)
     watcher.start()
     try:
-        return median(action, 1)
+        return median(action, 1, output)
     except Exception as error:
         if time.perf_counter() - start < patience or "cancel" not in str(error):
             raise
@@ -63,10 +72,17 @@ def patiently(spark, action, repeats: int, patience: float | None) -> Timing:
     finally:
         done.set()
         watcher.join()
-        while any(
-            map(spark.sparkContext.statusTracker().getStageInfo, spark.sparkContext.statusTracker().getActiveStageIds())
-        ):
+        tracker = spark.sparkContext._jsc.sc().statusTracker()  # cancelled tasks may run on, into the next timing
+        while any(executor.numRunningTasks() for executor in tracker.getExecutorInfos()):
             time.sleep(0.2)
+
+
+def profiled(action, *parts) -> tuple[float, list[float]]:
+    """The seconds that `action` takes, and the share of them spent inside each part, which is a list of functions."""
+    profile = cProfile.Profile()
+    total = median(lambda: profile.runcall(action), 1).seconds
+    spent = {entry.code: entry.totaltime for entry in profile.getstats()}
+    return total, [sum(spent.get(function.__code__, 0) for function in part) / total for part in parts]
 
 
 def submit(*arguments) -> Timing:

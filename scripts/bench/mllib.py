@@ -26,15 +26,15 @@ def _bayes(name, kind):
     )
 
 
-def train(spark, path, has_nulls=False):
+def train(spark, path, has_nulls=False, is_sample=False):
     spark.conf.set("spark.sql.codegen.hugeMethodLimit", 8000)  # the JIT's limit; interpreted code is slower than none
     frame = spark.read.parquet(str(path))
     strings, numbers = ([name for name in frame.columns if name[0] == letter] for letter in "sx")
-    pipelines = []
+    pipelines, lenient = [], has_nulls or is_sample
     if strings:
         indexed, encoded = [f"i_{name}" for name in strings], [f"e_{name}" for name in strings]
-        indexer = StringIndexer(inputCols=strings, outputCols=indexed, handleInvalid="keep" if has_nulls else "error")
-        encoder = OneHotEncoder(inputCols=indexed, outputCols=encoded, dropLast=has_nulls)  # the last is for null
+        indexer = StringIndexer(inputCols=strings, outputCols=indexed, handleInvalid="keep" if lenient else "error")
+        encoder = OneHotEncoder(inputCols=indexed, outputCols=encoded, dropLast=lenient)  # the last is for unknowns
         pipelines.append(
             [indexer, encoder, VectorAssembler(inputCols=encoded, outputCol="c"), _bayes("c", "multinomial")]
         )

@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 from scipy.special import softmax
 from sklearn.naive_bayes import CategoricalNB, GaussianNB
 
+from nbspark.engine.rows import BATCH_ROWS
+
 
 def _columns(folder):
     names = pq.read_schema(next(folder.glob("*.parquet"))).names
@@ -22,7 +24,7 @@ def decode(folder):
 
     def rows(path):
         file = pq.ParquetFile(path, read_dictionary=strings, pre_buffer=False, buffer_size=1 << 18)
-        return sum(map(len, file.iter_batches(1 << 17, columns=[*strings, *numbers, "y"], use_threads=False)))
+        return sum(map(len, file.iter_batches(BATCH_ROWS, columns=[*strings, *numbers, "y"], use_threads=False)))
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return sum(pool.map(rows, folder.glob("*.parquet")))
