@@ -94,6 +94,20 @@ def test_a_wide_file_read_a_few_columns_at_a_time_keeps_its_rows_together(tmp_pa
     assert read_scores(tmp_path / "scores").select(table.column_names).equals(table)
 
 
+@pytest.mark.parametrize("n_values", [127, 128])
+def test_narrow_codes_of_a_wide_file_do_not_overflow(n_values, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "COLUMNS_AT_ONCE", 1)
+    rows = np.arange(3000)
+    values = pa.array([f"v{row % n_values + row // 1500 * 100}" for row in rows], mask=rows % 131 == 0)
+    table = pa.table({"a": values, "b": values[::-1], "y": rows % 7})
+    data, features = write(tmp_path / "data.parquet", table, row_group_size=1500), {"b": {"parents": ["a"]}}
+    model = nbspark.train(data, "y", features=features, engine="inline")
+    assert_same_statistics(model, nbspark.train(table, "y", features=features))
+    nbspark.score(model, data, tmp_path / "scores", engine="inline")
+    names = ["a", "b", "probability"]
+    assert read_scores(tmp_path / "scores").select(names).equals(model.transform(table).select(names))
+
+
 def test_only_strings_whose_writer_kept_a_dictionary_are_read_as_one(tmp_path):
     ids = np.arange(100_000)
     nested = pa.StructArray.from_arrays([ids, ids], ["a", "b"])

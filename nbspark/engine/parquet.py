@@ -95,6 +95,17 @@ def _row_groups(metadata: pq.FileMetaData, start: float, end: float) -> Iterator
         first += group.num_rows
 
 
+def _narrowed(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Codes of a small dictionary wait in a quarter of the memory."""
+    columns = [
+        column.cast(pa.dictionary(pa.int8(), column.type.value_type))
+        if pa.types.is_dictionary(column.type) and len(column.dictionary) < 128
+        else column
+        for column in batch.columns
+    ]
+    return pa.record_batch(columns, names=batch.schema.names)
+
+
 def _decode(file: pq.ParquetFile, index: int, group: Any, names: list[str]) -> Iterator[Sequence[pa.RecordBatch]]:
     """A row group, batch by batch. A batch may come in parts, side by side."""
     size = max(group.total_byte_size, 4 * group.num_columns * group.num_rows)
@@ -107,8 +118,8 @@ def _decode(file: pq.ParquetFile, index: int, group: Any, names: list[str]) -> I
     # An open column holds up to three pages, which here is more than its decoded values take.
     step = 1 << step.bit_length() - 1  # pyarrow rounds its buffers up to a power of two
     parts = [
-        deque(file.iter_batches(step, [index], names[start : start + COLUMNS_AT_ONCE], use_threads=False))
-        for start in range(0, len(names), COLUMNS_AT_ONCE)
+        deque(map(_narrowed, file.iter_batches(step, [index], names[at : at + COLUMNS_AT_ONCE], use_threads=False)))
+        for at in range(0, len(names), COLUMNS_AT_ONCE)
     ]
     while any(parts):
         n_rows = min(len(part[0]) for part in parts)  # a reader ends a batch early at 2 GB of text
