@@ -105,7 +105,7 @@ class Benchmark:
 
         self.theirs[name] = their_train = theirs(lambda: mllib.train(spark, data, bool(workload.nulls)), train)
         model, their_model = train.result, their_train.result
-        if their_train.stopped:  # a model of a sample is no larger, so scoring with it can only flatter MLlib
+        if their_train.stopped:  # MLlib scores with a model of a sample, which is no larger than the real one
             sample = self.folder / "sample.parquet"
             pq.write_table(first_rows(data, min(SAMPLE_ROWS, n_rows // 50)), sample)
             model = nbspark.train(sample, **workload.options)
@@ -228,7 +228,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)} (default: all)")
     parser.add_argument("--quick", action="store_true", help="a hundredth of the rows: shows that it runs, not speed")
-    parser.add_argument("--folder", type=Path, default=ROOT / "build/benchmark", help="for about 12 GB of data, kept")
+    parser.add_argument("--folder", type=Path, default=ROOT / "build/benchmark", help="for about 14 GB of data and scores, kept")
     parser.add_argument("--patience", type=float, default=90, help="seconds for each MLlib job; 0: no limit")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
