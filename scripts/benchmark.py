@@ -89,8 +89,8 @@ class Benchmark:
         data = self.data(name)
         return median(lambda: nbspark.train(data, **WORKLOADS[name].options, **options), repeats)
 
-    def score(self, model, data, repeats, **options):
-        return median(lambda: nbspark.score(model, data, self.output, keep=["id"], **options), repeats, self.output)
+    def score(self, model, data, repeats):
+        return median(lambda: nbspark.score(model, data, self.output, keep=["id"]), repeats, self.output)
 
     def workload(self, name):
         workload, data, spark = WORKLOADS[name], self.data(name), self.spark
@@ -196,10 +196,12 @@ class Benchmark:
         }
         heading("On one core, with no Spark", "Time", *parts, "The rest")
         for name in HEADLINE:
-            model, data = self.train(name, 1, engine="inline").result, self.data(name)
+            data = self.data(name)
+            train = partial(nbspark.train, data, engine="inline", **WORKLOADS[name].options)
+            score = partial(nbspark.score, train(), data, self.output, keep=["id"], engine="inline")
             shutil.rmtree(self.output, ignore_errors=True)
-            for title, job in (("train", partial(self.train, name)), ("score", partial(self.score, model, data))):
-                seconds, shares = profiled(partial(job, 1, engine="inline"), *parts.values())
+            for title, job in (("train", train), ("score", score)):
+                seconds, shares = profiled(job, *parts.values())
                 shares = (f"{share:.0%}" for share in (*shares, 1 - sum(shares)))
                 row(f"{WORKLOADS[name].title}: {title}", f"{seconds:.2f} s", *shares)
 
