@@ -168,8 +168,12 @@ def spans(starts: Ints, sizes: Ints) -> Ints:
     return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
 
 
+def sliced(batch: pa.RecordBatch, step: int) -> list[pa.RecordBatch]:
+    return [batch.slice(start, step) for start in range(0, batch.num_rows, step)]
+
+
 def text_bytes(text: pa.Array) -> tuple[Ints, memoryview]:
-    """The offsets, from zero, and the UTF-8 bytes of a large_string array without nulls."""
+    """The offsets, from zero, and the bytes of a large_string or large_binary array without nulls."""
     if not len(text):
         return np.zeros(1, np.int64), memoryview(b"")
     _, offsets, data = text.buffers()

@@ -1,12 +1,12 @@
 """Statistics and settings to log-probabilities: the scoring kernel."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from nbspark.arrays import Floats
+from nbspark.arrays import Floats, sliced
 from nbspark.errors import InputError, listing
 from nbspark.kinds.base import Columns, Feature, Likelihood, about, safe_log
 from nbspark.kinds.terms import add_terms
@@ -56,10 +56,9 @@ class Classifier:
         names = {name for feature in self.scored for name in (feature.name, *feature.depends_on)}
         self.inputs = [feature for feature in self.spec.features if feature.name in names]
 
-    def slices(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    def slices(self, batch: pa.RecordBatch) -> list[pa.RecordBatch]:
         step = min(max(CELLS // len(self.classes), 512), rows_at_once(batch, self.scored))
-        for start in range(0, max(batch.num_rows, 1), step):
-            yield batch.slice(start, step)
+        return sliced(batch, step) or [batch]
 
     def joint(self, batch: pa.RecordBatch, tally: Tally) -> Floats:
         """log P(class, row) as (classes, rows), less each row's greatest. Adds what it left out to the tally."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from nbspark.arrays import Ints, run_starts
+from nbspark.arrays import Ints, run_starts, sliced
 from nbspark.engine.rows import Accumulator, Job, Key, Rows
 from nbspark.inference import scan_for, with_label
 from nbspark.kinds.words import Text, rows_at_once
@@ -44,16 +44,12 @@ class CountJob(Job[Statistics]):
 
     def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[Key, Statistics]]:
         held: dict[int, Accumulator[Statistics]] = defaultdict(lambda: Accumulator(Statistics.merge))
-        for batch in (piece for whole in batches for piece in self._slices(whole)):
+        for batch in (piece for whole in batches for piece in sliced(whole, rows_at_once(whole, self.spec.features))):
             for group, rows in by_group(batch, self.grouping):
                 held[group].add(count_batch(self.spec, rows))
             if (self.by_key or len(held) > 1) and sum(own.nbytes for own in held.values()) > TASK_BYTES:
                 yield from self._hand_on(held)
         yield from self._hand_on(held)
-
-    def _slices(self, batch: pa.RecordBatch) -> list[pa.RecordBatch]:
-        step = rows_at_once(batch, self.spec.features)
-        return [batch.slice(start, step) for start in range(0, batch.num_rows, step)]
 
     def _hand_on(self, held: dict[int, Accumulator[Statistics]]) -> Iterator[tuple[Key, Statistics]]:
         for group in list(held):

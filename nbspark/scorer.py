@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nbspark.arrays import Floats, Ints, from_text, offsets_of
+from nbspark.arrays import Floats, Ints, from_text, offsets_of, sliced
 from nbspark.classifier import Classifier, posterior
 from nbspark.datatypes import TEXT, parse_type
 from nbspark.decision import Decision, runner_up
@@ -39,8 +39,7 @@ class Scorer:
 
     def slices(self, batch: pa.RecordBatch) -> list[pa.RecordBatch]:
         """The batch in pieces whose scores stay small, however many classes there are."""
-        step = max(OUTPUT_CELLS // len(self.names), 512)
-        return [batch.slice(start, step) for start in range(0, batch.num_rows, step)]
+        return sliced(batch, max(OUTPUT_CELLS // len(self.names), 512))
 
     def check_names(self, kept: Iterable[str]) -> None:
         added = {field.name.lower() for field in self.fields}

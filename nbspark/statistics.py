@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nbspark import limits
-from nbspark.arrays import Floats, as_numbers, distinct, encode
+from nbspark.arrays import Floats, as_numbers, distinct, encode, positions_in
 from nbspark.errors import InputError
 from nbspark.hashing import hash_text
 from nbspark.kinds.base import Columns, Feature, Tables, about
@@ -148,11 +148,11 @@ def usable_rows(spec: Spec, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, tupl
     if not usable.all():
         batch, codes, weights = batch.filter(usable), codes[usable], None if weights is None else weights[usable]
     used, codes = distinct(codes, len(label.values))
-    seen = label.values.take(used).to_pylist()
-    classes = sort_classes(set(seen), spec)
-    if tuple(seen) != classes:
-        position = {name: index for index, name in enumerate(classes)}
-        codes = np.array([position[name] for name in seen], np.intp).take(codes)
+    seen = label.values.take(used)
+    names = tuple(seen.to_pylist())
+    classes = sort_classes(set(names), spec)
+    if names != classes:
+        codes = positions_in(seen, pa.array(classes, seen.type)).take(codes)
     return batch, classes, Labels(codes, len(classes), weights), skipped
 
 

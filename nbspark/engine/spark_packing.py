@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import functions as F
 
-from nbspark.arrays import distinct
+from nbspark.arrays import distinct, text_bytes
 from nbspark.errors import InputError, listing
 
 LEAST, MOST = 3, 16  # columns in one pack
@@ -27,15 +27,15 @@ def packed(columns: Sequence[Any]) -> Any:
 def unpacked(pack: pa.Array, names: Sequence[str]) -> list[pa.Array]:
     """A dictionary array of strings for each of `names`."""
     pack = pack.cast(pa.large_binary())
-    rows = np.frombuffer(pack.buffers()[1], np.int64, len(pack) + 1, pack.offset * 8)
-    data = pack.buffers()[2][rows[0] : rows[-1]]
+    data = text_bytes(pack)[1]
     offsets = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == _END[0]) + 1)
     if len(offsets) - 1 != len(pack) * len(names):
         raise InputError(
             f"One of the columns {listing(names, MOST)} holds bytes that are not UTF-8 text. Convert it, or leave it "
             "out with --ignore."
         )
-    cells = pa.Array.from_buffers(pack.type, len(offsets) - 1, [None, pa.py_buffer(offsets), data]).dictionary_encode()
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    cells = pa.Array.from_buffers(pack.type, len(offsets) - 1, buffers).dictionary_encode()
     values, columns = pc.binary_replace_slice(cells.dictionary, -1, 1 << 40, b""), []
     null = values.index(_NULL).as_py()
     for codes in cells.indices.to_numpy().reshape(-1, len(names)).T:

@@ -46,7 +46,7 @@ class Moments:
             numbers, weights = numbers.take(kept, mode="clip"), None if weights is None else weights[kept]
         data, present = np.zeros((len(FIELDS), labels.n_classes)), sizes > 0
         sizes = sizes[present]
-        starts = sizes.cumsum() - sizes
+        starts = offsets_of(sizes)[:-1]
 
         def total(terms: Floats) -> Floats:
             return np.add.reduceat(terms if weights is None else terms * weights, starts)
